@@ -23,9 +23,9 @@ pub(super) struct PlacedSets {
     pub freed: Vec<ExecutorId>,
     /// The sets that have declined since the last review, in the order in which they first did.
     declined: Vec<TaskSetId>,
-    /// Whether each of those is left out of the order now.
-    is_left_out: BTreeMap<TaskSetId, bool>,
-    left_out: usize,
+    has_declined: BTreeSet<TaskSetId>,
+    /// Those of them that are left out of the order now.
+    left_out: BTreeSet<TaskSetId>,
     /// For each executor, how many of `declined` have proved to have no task for it.
     searched: BTreeMap<ExecutorId, usize>,
     /// Set by the first poll after a review, so that a slow review cannot use up the pause.
@@ -42,8 +42,8 @@ impl PlacedSets {
             few: FEW_SETS,
             freed: Vec::new(),
             declined: Vec::new(),
-            is_left_out: BTreeMap::new(),
-            left_out: 0,
+            has_declined: BTreeSet::new(),
+            left_out: BTreeSet::new(),
             searched: BTreeMap::new(),
             next_review: None,
             has_new_hints: false,
@@ -61,18 +61,16 @@ impl PlacedSets {
     }
 
     pub fn is_left_out(&self, id: TaskSetId) -> bool {
-        self.is_left_out.get(&id) == Some(&true)
+        self.left_out.contains(&id)
     }
 
     pub fn any_left_out(&self) -> bool {
-        self.left_out > 0
+        !self.left_out.is_empty()
     }
 
     /// Says whether the set was left out. It must then be [counted](TaskScheduler::count_set).
     pub fn bring_back(&mut self, id: TaskSetId) -> bool {
-        let was_left_out = self.is_left_out.get_mut(&id).is_some_and(std::mem::take);
-        self.left_out -= usize::from(was_left_out);
-        was_left_out
+        self.left_out.remove(&id)
     }
 
     /// When a locality wait ends, or a review that is needed is due.
@@ -107,8 +105,8 @@ impl TaskScheduler {
         }
         placed.freed.clear();
         placed.searched.clear();
-        placed.is_left_out.clear();
-        placed.left_out = 0;
+        placed.has_declined.clear();
+        placed.left_out.clear();
         std::mem::take(&mut placed.declined).into_iter().for_each(|id| self.count_set(id, 0));
         true
     }
@@ -119,9 +117,10 @@ impl TaskScheduler {
         if placed.ids.len() <= placed.few || !placed.ids.contains(&id) {
             return;
         }
-        let before = placed.is_left_out.insert(id, true);
-        placed.declined.extend(before.is_none().then_some(id));
-        placed.left_out += usize::from(before != Some(true));
+        if placed.has_declined.insert(id) {
+            placed.declined.push(id);
+        }
+        placed.left_out.insert(id);
         self.count_set(id, 0);
     }
 

@@ -19,7 +19,7 @@ RPC_BUILD = Case("build-rpc-program", "CPU s", "lower")
 JOB_BUILD = Case("build-job-program", "CPU s", "lower")
 PI_SIZE = Case("pi-size", "MiB", "lower")
 CONTESTS: Contests = {
-    RPC_BUILD: ("rolag", "rolag-minimal", "tarpc"),
+    RPC_BUILD: ("rolag", "rolag-tls-files", "tarpc"),
     JOB_BUILD: ("rolag", "rolag-minimal"),
     PI_SIZE: ("rolag", "rolag-stripped"),
 }
@@ -65,7 +65,7 @@ def _programs() -> dict[tuple[Case, str], Program]:
     hello = (BENCH / "rpc/src/bin/tarpc_hello.rs").read_text()
     return {
         (RPC_BUILD, "rolag"): Program.of_page(*rpc),
-        (RPC_BUILD, "rolag-minimal"): Program.of_page(*rpc, "--no-default-features"),
+        (RPC_BUILD, "rolag-tls-files"): Program.of_page(*rpc, "--features=tls,files"),
         (RPC_BUILD, "tarpc"): Program(hello, tarpc, BENCH / "rpc/Cargo.lock"),
         (JOB_BUILD, "rolag"): Program.of_page(*job),
         (JOB_BUILD, "rolag-minimal"): Program.of_page(*job, "--no-default-features"),

@@ -12,6 +12,7 @@ mod endpoint;
 mod endpoint_ref;
 mod env;
 mod error;
+#[cfg(feature = "files")]
 mod files;
 mod protocol;
 mod stream;
@@ -35,6 +36,7 @@ pub use endpoint_ref::{RpcEndpointGroup, RpcEndpointRef};
 pub use env::config::{QueueLimit, RpcTimeout};
 pub use env::{EndpointStatus, RpcEnv, RpcEnvBuilder, Stopping, Undelivered};
 pub use error::{BoxError, Limit, RpcError, panic_message};
+#[cfg(feature = "files")]
 pub use files::{FileReader, FileRef, FileServer};
 pub use network::peer::Peer;
 #[cfg(feature = "tls")]

@@ -108,7 +108,8 @@ impl<K: Key, V: Data> Dataset<(K, V)> {
                 row.map(|(key, row)| Some((key, keep(row)?))).transpose()
             };
             let mut right = right.read(task)?;
-            // If these are not all, the third share is for sorting them.
+            // If these are not all, the third share is for sorting them. The two ways give different
+            // orders, but a retry takes the same one: an application's executors are all one size.
             let first = RightSide::read(&mut right, 2 * share(task))?;
             let rows: Stream<(K, U)> = if first.is_whole {
                 Box::new(first.join(left.read(task)?).filter_map(kept))

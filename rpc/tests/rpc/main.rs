@@ -13,6 +13,7 @@ mod dialects;
 #[cfg(feature = "tls")]
 mod encryption;
 mod failures;
+#[cfg(feature = "files")]
 mod files;
 mod fixture;
 mod groups;

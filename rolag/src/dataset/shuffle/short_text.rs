@@ -3,10 +3,10 @@
 
 use std::hash::{Hash, Hasher};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// A text has only one form, so equal texts are equal here.
-#[derive(Debug, Eq, PartialEq, Serialize)]
+#[derive(Debug, Eq, PartialEq)]
 pub(super) enum ShortText {
     /// Up to 15 bytes, then zeros, and the length in the last byte. Both are little-endian.
     Inline(u64, u64),
@@ -37,11 +37,16 @@ fn chunk<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     *bytes[at..].first_chunk().expect("the text is that long")
 }
 
+#[inline]
+fn joined(low: u64, high: u64) -> u128 {
+    u128::from(high) << 64 | u128::from(low)
+}
+
 impl From<ShortText> for String {
     fn from(text: ShortText) -> Self {
         match text {
             ShortText::Inline(low, high) => {
-                let bytes = (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
+                let bytes = joined(low, high).to_le_bytes();
                 str::from_utf8(&bytes[..bytes[15].into()]).expect("they were a string's").to_owned()
             }
             ShortText::Long(text) => text,
@@ -53,8 +58,19 @@ impl Hash for ShortText {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         match self {
-            Self::Inline(low, high) => (low, high).hash(hasher),
+            Self::Inline(low, high) => hasher.write_u128(joined(*low, *high)),
             Self::Long(text) => text.hash(hasher),
+        }
+    }
+}
+
+/// It is never written. This shows a table the heap behind it, and nothing else.
+impl Serialize for ShortText {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Inline(..) => serializer.serialize_unit(),
+            Self::Long(text) => serializer.serialize_str(text),
         }
     }
 }
@@ -62,6 +78,13 @@ impl Hash for ShortText {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::dataset::shuffle::footprint::heap_size;
+
+    #[test]
+    fn only_a_long_text_counts_for_heap() {
+        let heap = |len| heap_size(&ShortText::from("a".repeat(len)));
+        assert_eq!([0, 15, 16, 1000].map(heap), [0, 0, 32, 1008]);
+    }
 
     #[test]
     fn a_text_of_any_length_comes_back_as_it_was() {

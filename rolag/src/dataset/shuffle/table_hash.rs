@@ -61,6 +61,11 @@ impl Hasher for TableHasher {
     numbers! { write_u8(u8), write_u16(u16), write_u32(u32), write_u64(u64), write_usize(usize) }
 
     #[inline]
+    fn write_u128(&mut self, number: u128) {
+        self.mix(number as u64, (number >> 64) as u64);
+    }
+
+    #[inline]
     fn finish(&self) -> u64 {
         let mut last = Self(self.0);
         last.mix(0, 0);
@@ -89,9 +94,11 @@ mod tests {
 
     #[test]
     fn keys_in_a_pattern_spread_over_the_bits_that_a_table_uses() {
-        let patterns: [fn(u64) -> u64; 4] = [
+        let patterns: [fn(u64) -> u64; 6] = [
             |n| hash_of(&n),
             |n| hash_of(&(n << 48)),
+            |n| hash_of(&u128::from(n)),
+            |n| hash_of(&(u128::from(n) << 64)),
             |n| hash_of(&(n / 128, n % 128)),
             |n| hash_of(&format!("user-{n}")),
         ];

@@ -7,7 +7,7 @@ pub(crate) mod wire;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::Stream;
 
@@ -75,12 +75,16 @@ pub enum StreamError {
 
 impl<T> StreamSender<T> {
     /// Queues `item`, once there is room. If the future is dropped first, the item is not sent.
-    pub async fn send(&mut self, item: T) -> Result<(), StreamError> {
-        if self.0.owes_a_step() {
-            tokio::task::coop::consume_budget().await;
-        }
-        let mut item = Some(item);
-        poll_fn(|task| self.0.poll_push(task, &mut item)).await
+    #[inline]
+    pub fn send(&mut self, item: T) -> impl Future<Output = Result<(), StreamError>> {
+        // An `async fn` would copy the item twice more.
+        let (mut item, owes_a_step) = (Some(item), self.0.owes_a_step());
+        poll_fn(move |task| {
+            if owes_a_step {
+                ready!(tokio::task::coop::poll_proceed(task)).made_progress();
+            }
+            self.0.poll_push(task, &mut item)
+        })
     }
 
     /// Ends the stream, after the items so far. That they arrive is not confirmed: if it matters,
@@ -102,8 +106,9 @@ impl<T> StreamSender<T> {
 
 impl<T> StreamReceiver<T> {
     /// The next item, or `None` once the sender has finished. It is cancel-safe.
-    pub async fn recv(&mut self) -> Result<Option<T>, StreamError> {
-        poll_fn(|task| self.0.poll_pop(task)).await
+    #[inline]
+    pub fn recv(&mut self) -> impl Future<Output = Result<Option<T>, StreamError>> {
+        poll_fn(|task| self.0.poll_pop(task))
     }
 
     /// Stops the sender with [`StreamError::Failed`].
@@ -120,7 +125,7 @@ impl<T> Stream for StreamReceiver<T> {
         if handle.has_given_error {
             return Poll::Ready(None);
         }
-        let next = std::task::ready!(handle.poll_pop(task));
+        let next = ready!(handle.poll_pop(task));
         handle.has_given_error = next.is_err();
         Poll::Ready(next.transpose())
     }

@@ -1,5 +1,6 @@
 //! Reads a body that came over a connection.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -60,13 +61,18 @@ impl Source<'_> {
         )
     }
 
-    /// Decodes `body`, which is part of these bytes, as an item of a stream.
+    /// Decodes `body`, which is part of these bytes, as the next of a stream's `items`. Returning
+    /// the item would copy it out of one `Result` after another.
     #[inline(always)]
-    pub(crate) fn decode_item<T: Sendable>(self, body: &[u8]) -> Result<T, Fault> {
+    pub(crate) fn decode_item<T: Sendable>(
+        self,
+        body: &[u8],
+        items: &mut VecDeque<T>,
+    ) -> Result<(), Fault> {
         self.decode_call(
             body,
             #[inline(always)]
-            |_, fields| fields.into_value(),
+            |_, fields| fields.into_value().map(|item| items.push_back(item)),
         )
     }
 

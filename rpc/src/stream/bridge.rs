@@ -4,7 +4,6 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::iter;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
@@ -96,17 +95,30 @@ async fn read_items<T: Sendable>(items: Handle<T>, mut port: Port) {
 
 fn decode<T: Sendable>(mut batch: Batch, connection: Arc<Connection>) -> Run<T> {
     let offers_streams = batch.offers_streams();
-    let run = iter::from_fn(move || {
-        let (bytes, body) = batch.take()?;
-        Some(Source { connection: &connection, bytes }.decode_item(body).map_err(explain))
-    });
-    // Decoding accepts the streams, and their other ends must not wait for this one's receiver.
-    match offers_streams {
-        true => Box::new(run.collect::<Vec<_>>().into_iter()),
-        false => Box::new(run),
+    let mut run = move |items: &mut VecDeque<T>| {
+        while items.len() < DECODED_TOGETHER
+            && let Some((bytes, body)) = batch.take()
+        {
+            let source = Source { connection: &connection, bytes };
+            source.decode_item(body, items).map_err(explain)?;
+        }
+        Ok(())
+    };
+    if !offers_streams {
+        return Box::new(run);
     }
+    // Decoding accepts the streams, and their other ends must not wait for this one's receiver.
+    let mut decoded = VecDeque::new();
+    let outcome = run(&mut decoded);
+    Box::new(move |items| {
+        items.append(&mut decoded);
+        outcome.clone()
+    })
 }
 
 fn explain(fault: Fault) -> String {
     fault.into_error("a stream", "an item").to_string()
 }
+
+/// glibc keeps seven freed allocations of each size close at hand.
+const DECODED_TOGETHER: usize = 7;

@@ -16,15 +16,21 @@ pub(super) struct Handle<T> {
     /// this handle stays behind, and a [`successor`](Self::successor) takes its place.
     pub(super) has_left: Arc<AtomicBool>,
     pub(super) has_given_error: bool,
-    /// The run that a receiver is working through. It is locked only to be given back.
-    run: Mutex<Option<Run<T>>>,
+    /// It is locked only to be given back.
+    taken: Mutex<Taken<T>>,
     /// The items that have been sent since the last that used up some of its task's turn.
     unpaid: u8,
 }
 
-/// Items from another process, each of which is decoded as it is taken, or says why it cannot be.
-/// They need no lock, and what one allocates is mostly what the one before has just freed.
-pub(super) type Run<T> = Box<dyn Iterator<Item = Result<T, String>> + Send>;
+/// What a receiver has taken from the queue and not yet given out: these items, then that run.
+struct Taken<T> {
+    items: VecDeque<T>,
+    run: Option<Run<T>>,
+}
+
+/// Items from another process. Each call decodes the next few, or none at the end, or says why the
+/// next cannot be. They need no lock, and mostly allocate what the few before have just freed.
+pub(super) type Run<T> = Box<dyn FnMut(&mut VecDeque<T>) -> Result<(), String> + Send>;
 
 struct State<T> {
     items: VecDeque<T>,
@@ -40,6 +46,13 @@ struct State<T> {
     receiver: Option<Waker>,
 }
 
+/// It holds neither the item nor the error, since each `Result` on an item's way costs a copy.
+#[derive(Eq, PartialEq)]
+enum Outcome {
+    Taken,
+    Ended,
+}
+
 /// The sender, and then the receiver.
 pub(super) fn new<T>() -> (Handle<T>, Handle<T>) {
     let (items, runs, end, refusal, sender, receiver) = Default::default();
@@ -50,15 +63,16 @@ pub(super) fn new<T>() -> (Handle<T>, Handle<T>) {
 
 impl<T> Handle<T> {
     fn of(state: Arc<Mutex<State<T>>>, is_receiver: bool) -> Self {
-        let (has_left, run) = Default::default();
-        Self { state, is_receiver, has_left, has_given_error: false, run, unpaid: 0 }
+        let (has_left, taken) =
+            (Arc::default(), Taken { items: VecDeque::new(), run: None }.into());
+        Self { state, is_receiver, has_left, has_given_error: false, taken, unpaid: 0 }
     }
 
     /// What makes the handle that takes this one's place.
     pub(super) fn successor(&self) -> impl FnOnce() -> Self + use<T> {
-        if let Some(run) = self.run.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            self.lock().runs.push_front(run);
-        }
+        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        taken.items.drain(..).rev().for_each(|item| self.lock().items.push_front(item));
+        taken.run.take().into_iter().for_each(|run| self.lock().runs.push_front(run));
         let (state, is_receiver, has_left) =
             (self.state.clone(), self.is_receiver, self.has_left.clone());
         move || {
@@ -123,28 +137,44 @@ impl<T> Handle<T> {
     ) -> Poll<Result<Option<T>, StreamError>> {
         // A stream that is always ready must not keep the thread from other tasks.
         let turn = ready!(tokio::task::coop::poll_proceed(task));
-        let next = loop {
-            if let Some(item) = self.run().as_mut().and_then(Iterator::next) {
-                break item.map(Some).map_err(|reason| self.break_off(reason));
+        if self.taken().items.is_empty() && ready!(self.poll_take_more(task)) == Outcome::Ended {
+            turn.made_progress();
+            return Poll::Ready(self.end().map(|()| None));
+        }
+        turn.made_progress();
+        Poll::Ready(Ok(self.taken().items.pop_front()))
+    }
+
+    /// Takes one item of this process, or a few of a run.
+    fn poll_take_more(&mut self, task: &Context<'_>) -> Poll<Outcome> {
+        loop {
+            let Taken { items, run } = self.taken();
+            if let Some(Err(reason)) = run.as_mut().map(|run| run(items)) {
+                self.break_off(reason);
             }
-            *self.run() = None;
-            let mut state = self.state()?;
+            if !self.taken().items.is_empty() {
+                return Poll::Ready(Outcome::Taken);
+            }
+            self.taken().run = None;
+            let Ok(mut state) = self.state() else { return Poll::Ready(Outcome::Ended) };
             let item = state.items.pop_front();
             let run = if item.is_none() { state.runs.pop_front() } else { None };
             if item.is_none() && run.is_none() {
-                let Some(end) = &state.end else {
-                    return wait(state, task, |state| &mut state.receiver);
+                return match state.end {
+                    Some(_) => Poll::Ready(Outcome::Ended),
+                    None => wait(state, task, |state| &mut state.receiver),
                 };
-                break end.clone().map(|()| None);
             }
             wake(state, |state| state.sender.take());
-            match item {
-                Some(item) => break Ok(Some(item)),
-                None => *self.run() = run,
-            }
-        };
-        turn.made_progress();
-        Poll::Ready(next)
+            self.taken().items.extend(item);
+            self.taken().run = run;
+        }
+    }
+
+    /// What a receiver gets once it has no more items.
+    #[cold]
+    fn end(&self) -> Result<(), StreamError> {
+        self.state()?.end.clone().unwrap_or(Err(StreamError::Dropped))
     }
 
     /// Moves the next item to `items`, and all that are queued behind it. False once the sender has
@@ -156,6 +186,7 @@ impl<T> Handle<T> {
     ) -> Poll<Result<bool, StreamError>> {
         let Some(first) = ready!(self.poll_pop(task))? else { return Poll::Ready(Ok(false)) };
         items.push_back(first);
+        items.append(&mut self.taken().items);
         let mut state = self.lock();
         items.append(&mut state.items);
         wake(state, |state| state.sender.take());
@@ -164,17 +195,16 @@ impl<T> Handle<T> {
 
     /// Ends the stream for both sides, at an item that cannot be decoded.
     #[cold]
-    fn break_off(&mut self, reason: String) -> StreamError {
+    fn break_off(&mut self, reason: String) {
         let error = StreamError::Failed(reason);
-        *self.run() = None;
+        self.taken().run = None;
         self.close(Err(error.clone()));
-        self.lock().end = Some(Err(error.clone()));
-        error
+        self.lock().end = Some(Err(error));
     }
 
     #[inline]
-    fn run(&mut self) -> &mut Option<Run<T>> {
-        self.run.get_mut().unwrap_or_else(PoisonError::into_inner)
+    fn taken(&mut self) -> &mut Taken<T> {
+        self.taken.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Lets the queue hold about [`BUFFER_LEN`] bytes of items, or runs, that are `item_len` long.
@@ -218,6 +248,9 @@ impl<T> Handle<T> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+/// No item is ever pinned.
+impl<T> Unpin for Handle<T> {}
 
 impl<T> Drop for Handle<T> {
     fn drop(&mut self) {

@@ -38,8 +38,6 @@ CONTESTS: Contests = {
 SERVERS = {GROUP: 4, LOCAL_ASK: 0}
 # The systems that are cargo features of bench-rpc.
 FEATURES = ["kameo", "protosocket", "ractor", "remoc", "tarpc", "tls", "tonic"]
-# Without this flag, the features that need aws-lc build nothing.
-WITH_AWS_LC = '--config=build.rustflags=["--cfg=aws_lc"]'
 
 # The runtime of `#[tokio::main]`. Its figures also go under the case's plain name.
 HEADLINE = "multi-threaded"
@@ -76,7 +74,7 @@ class SparkPair:
 def run(results: Results) -> None:
     features = [name for name in FEATURES if results.wants(name)]
     features += ["tls"] if ENCRYPTED in results.wanted else []
-    options = ["--bin=bench-rpc", f"--features={','.join(features)}", WITH_AWS_LC]
+    options = ["--bin=bench-rpc", f"--features={','.join(features)}"]
     program = build(BENCH / "rpc", options) / "bench-rpc"
     with _warm_spark(results) if results.wants("spark") else contextlib.nullcontext() as jvms:
         for _ in results.rounds():

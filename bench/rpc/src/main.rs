@@ -3,7 +3,7 @@
 #[cfg(feature = "kameo")]
 mod kameo;
 mod measure;
-#[cfg(all(aws_lc, feature = "protosocket"))]
+#[cfg(feature = "protosocket")]
 mod protosocket;
 #[cfg(feature = "ractor")]
 mod ractor;
@@ -13,7 +13,7 @@ mod rolag;
 #[cfg(feature = "tarpc")]
 mod tarpc;
 mod tcp;
-#[cfg(all(aws_lc, feature = "tls"))]
+#[cfg(feature = "tls")]
 mod tls;
 #[cfg(feature = "tonic")]
 mod tonic;
@@ -40,14 +40,14 @@ struct Arguments {
 enum System {
     #[cfg(feature = "kameo")]
     Kameo,
-    #[cfg(all(aws_lc, feature = "protosocket"))]
+    #[cfg(feature = "protosocket")]
     Protosocket,
     #[cfg(feature = "ractor")]
     Ractor,
     #[cfg(feature = "remoc")]
     Remoc,
     Rolag,
-    #[cfg(all(aws_lc, feature = "tls"))]
+    #[cfg(feature = "tls")]
     RolagAwsLc,
     RolagEncrypted,
     RolagLoop,
@@ -56,9 +56,9 @@ enum System {
     #[cfg(feature = "tarpc")]
     TarpcInline,
     Tcp,
-    #[cfg(all(aws_lc, feature = "tls"))]
+    #[cfg(feature = "tls")]
     TlsAwsLc,
-    #[cfg(all(aws_lc, feature = "tls"))]
+    #[cfg(feature = "tls")]
     TlsRing,
     #[cfg(feature = "tonic")]
     Tonic,
@@ -99,14 +99,14 @@ async fn serve(system: System, case: Case) -> Result<u16, BoxError> {
     match system {
         #[cfg(feature = "kameo")]
         System::Kameo => Err("kameo is measured within one process".into()),
-        #[cfg(all(aws_lc, feature = "protosocket"))]
+        #[cfg(feature = "protosocket")]
         System::Protosocket => protosocket::serve(case),
         #[cfg(feature = "ractor")]
         System::Ractor => ractor::serve().await,
         #[cfg(feature = "remoc")]
         System::Remoc => remoc::serve(case).await,
         System::Rolag | System::RolagLoop => rolag::serve(rolag::authenticated()).await,
-        #[cfg(all(aws_lc, feature = "tls"))]
+        #[cfg(feature = "tls")]
         System::RolagAwsLc => rolag::serve(rolag::encrypted_by(tls::aws_lc())?).await,
         System::RolagEncrypted => rolag::serve(rolag::encrypted()?).await,
         #[cfg(feature = "tarpc")]
@@ -114,9 +114,9 @@ async fn serve(system: System, case: Case) -> Result<u16, BoxError> {
         #[cfg(feature = "tarpc")]
         System::TarpcInline => tarpc::serve(tarpc::Dispatch::Inline).await,
         System::Tcp => tcp::serve(case).await,
-        #[cfg(all(aws_lc, feature = "tls"))]
+        #[cfg(feature = "tls")]
         System::TlsAwsLc => tls::serve(tls::aws_lc(), case).await,
-        #[cfg(all(aws_lc, feature = "tls"))]
+        #[cfg(feature = "tls")]
         System::TlsRing => tls::serve(tls::ring(), case).await,
         #[cfg(feature = "tonic")]
         System::Tonic => tonic::serve(case).await,
@@ -128,14 +128,14 @@ async fn measure(system: System, case: Case, ports: &[u16]) -> Figures {
     match system {
         #[cfg(feature = "kameo")]
         System::Kameo => kameo::measure(case).await,
-        #[cfg(all(aws_lc, feature = "protosocket"))]
+        #[cfg(feature = "protosocket")]
         System::Protosocket => protosocket::measure(case, port).await,
         #[cfg(feature = "ractor")]
         System::Ractor => ractor::measure(case, port).await,
         #[cfg(feature = "remoc")]
         System::Remoc => remoc::measure(case, port).await,
         System::Rolag => rolag::measure(rolag::authenticated(), case, ports).await,
-        #[cfg(all(aws_lc, feature = "tls"))]
+        #[cfg(feature = "tls")]
         System::RolagAwsLc => {
             rolag::measure(rolag::encrypted_by(tls::aws_lc())?, case, ports).await
         }
@@ -144,9 +144,9 @@ async fn measure(system: System, case: Case, ports: &[u16]) -> Figures {
         #[cfg(feature = "tarpc")]
         System::Tarpc | System::TarpcInline => tarpc::measure(case, port).await,
         System::Tcp => tcp::measure(case, port).await,
-        #[cfg(all(aws_lc, feature = "tls"))]
+        #[cfg(feature = "tls")]
         System::TlsAwsLc => tls::measure(tls::aws_lc(), case, port).await,
-        #[cfg(all(aws_lc, feature = "tls"))]
+        #[cfg(feature = "tls")]
         System::TlsRing => tls::measure(tls::ring(), case, port).await,
         #[cfg(feature = "tonic")]
         System::Tonic => tonic::measure(case, port).await,

@@ -116,7 +116,7 @@ pub fn encrypted() -> Result<RpcEnvBuilder, BoxError> {
 }
 
 /// With another provider than ring.
-#[cfg(all(aws_lc, feature = "tls"))]
+#[cfg(feature = "tls")]
 pub fn encrypted_by(
     provider: tokio_rustls::rustls::crypto::CryptoProvider,
 ) -> Result<RpcEnvBuilder, BoxError> {

@@ -181,4 +181,4 @@ impl TaskScheduler {
 const FEW_SETS: usize = 32;
 /// Many times what a review takes for each set, so that reviews are a small part of the driver's
 /// time however many sets there are.
-const PAUSE_FOR_EACH_SET: Duration = Duration::from_micros(20);
+const PAUSE_FOR_EACH_SET: Duration = Duration::from_micros(50);

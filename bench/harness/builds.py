@@ -20,7 +20,7 @@ JOB_BUILD = Case("build-job-program", "CPU s", "lower")
 PI_SIZE = Case("pi-size", "MiB", "lower")
 CONTESTS: Contests = {
     RPC_BUILD: ("rolag", "rolag-tls-files", "tarpc"),
-    JOB_BUILD: ("rolag", "rolag-minimal"),
+    JOB_BUILD: ("rolag",),
     PI_SIZE: ("rolag", "rolag-stripped"),
 }
 
@@ -68,7 +68,6 @@ def _programs() -> dict[tuple[Case, str], Program]:
         (RPC_BUILD, "rolag-tls-files"): Program.of_page(*rpc, "--features=tls,files"),
         (RPC_BUILD, "tarpc"): Program(hello, tarpc, BENCH / "rpc/Cargo.lock"),
         (JOB_BUILD, "rolag"): Program.of_page(*job),
-        (JOB_BUILD, "rolag-minimal"): Program.of_page(*job, "--no-default-features"),
     }
 
 

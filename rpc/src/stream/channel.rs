@@ -46,13 +46,6 @@ struct State<T> {
     receiver: Option<Waker>,
 }
 
-/// It holds neither the item nor the error, since each `Result` on an item's way costs a copy.
-#[derive(Eq, PartialEq)]
-enum Outcome {
-    Taken,
-    Ended,
-}
-
 /// The sender, and then the receiver.
 pub(super) fn new<T>() -> (Handle<T>, Handle<T>) {
     let (items, runs, end, refusal, sender, receiver) = Default::default();
@@ -137,31 +130,34 @@ impl<T> Handle<T> {
     ) -> Poll<Result<Option<T>, StreamError>> {
         // A stream that is always ready must not keep the thread from other tasks.
         let turn = ready!(tokio::task::coop::poll_proceed(task));
-        if self.taken().items.is_empty() && ready!(self.poll_take_more(task)) == Outcome::Ended {
-            turn.made_progress();
-            return Poll::Ready(self.end().map(|()| None));
+        if self.taken().items.is_empty() {
+            ready!(self.poll_take_more(task));
         }
         turn.made_progress();
+        if self.taken().items.is_empty() {
+            return Poll::Ready(self.end().map(|()| None));
+        }
         Poll::Ready(Ok(self.taken().items.pop_front()))
     }
 
-    /// Takes one item of this process, or a few of a run.
-    fn poll_take_more(&mut self, task: &Context<'_>) -> Poll<Outcome> {
+    /// Takes one item of this process, a few of a run, or none at the end. It returns neither the
+    /// item nor the error, since each `Result` on an item's way costs a copy.
+    fn poll_take_more(&mut self, task: &Context<'_>) -> Poll<()> {
         loop {
             let Taken { items, run } = self.taken();
             if let Some(Err(reason)) = run.as_mut().map(|run| run(items)) {
                 self.break_off(reason);
             }
             if !self.taken().items.is_empty() {
-                return Poll::Ready(Outcome::Taken);
+                return Poll::Ready(());
             }
             self.taken().run = None;
-            let Ok(mut state) = self.state() else { return Poll::Ready(Outcome::Ended) };
+            let Ok(mut state) = self.state() else { return Poll::Ready(()) };
             let item = state.items.pop_front();
             let run = if item.is_none() { state.runs.pop_front() } else { None };
             if item.is_none() && run.is_none() {
                 return match state.end {
-                    Some(_) => Poll::Ready(Outcome::Ended),
+                    Some(_) => Poll::Ready(()),
                     None => wait(state, task, |state| &mut state.receiver),
                 };
             }

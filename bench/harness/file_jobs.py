@@ -25,7 +25,6 @@ CONTESTS: Contests = {
 }
 
 WORKLOADS = {WORDCOUNT: workloads.zipf_text, SORT: workloads.random_lines, ETL: workloads.tables}
-ROLAG_PROGRAMS = {WORDCOUNT: "examples/wordcount", SORT: "examples/sort", ETL: "bench-etl"}
 ROLAG_SETTINGS = {"spark.master": spark.MASTER, "spark.executor.memory": "1g"}
 # Like Spark's 16, they are enough for each to be sorted in a task's memory.
 SORT_PARTITIONS = 32
@@ -118,13 +117,12 @@ def _entries(case: Case, system: str, session: Running | None) -> Iterator[Entry
 
 
 def _run_rolag(built: Path, case: Case, source: Path, output: Path) -> tuple[float, str]:
-    arguments: dict[Case, Command] = {
-        WORDCOUNT: [source],
-        SORT: [source, output, str(SORT_PARTITIONS)],
-        ETL: [source, output],
+    commands: dict[Case, Command] = {
+        WORDCOUNT: [built / "examples/wordcount", source],
+        SORT: [built / "examples/sort", source, output, str(SORT_PARTITIONS)],
+        ETL: [built / "bench-etl", source, output],
     }
-    command = [built / ROLAG_PROGRAMS[case], *arguments[case]]
-    return timed(command, {"ROLAG_CONF": json.dumps(ROLAG_SETTINGS)})
+    return timed(commands[case], {"ROLAG_CONF": json.dumps(ROLAG_SETTINGS)})
 
 
 def _run_spark(
